@@ -20,7 +20,7 @@ const BLOCK_SIZE: u32 = 128 << 10;
 pub struct Attributes {
     pub node: INodeNo,
     pub kind: FileType,
-    size: u64,
+    pub size: u64,
     blocks: u64,
     /// The permission bits.
     mode: u16,

@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::attributes::{Attributes, Time};
 
+/// The largest file that a client fetches before a program reads it.
+pub const LARGEST_PREFETCH: u32 = 128 << 10;
+
 /// A client numbers its requests.
 pub type RequestId = u64;
 /// The server numbers the messages that a client must confirm.
@@ -62,6 +65,8 @@ pub enum Change {
 pub enum CacheEntry {
     /// `input_path` is set while the file still has the contents of the input that every host got at that path.
     Attributes { attributes: Attributes, input_path: Option<OsString> },
+    /// All of a small file. It is outdated as soon as the client gets the file's attributes again.
+    Contents(INodeNo, Bytes),
     /// The node that has this name, or None if the name does not exist.
     Name(Name, Option<(INodeNo, FileType)>),
     /// The client now has all the names in this directory.
@@ -88,6 +93,8 @@ pub enum Operation {
         size: u32,
         fills_cache: bool,
     },
+    /// Asks for a small file's contents, for the cache. It recalls no lease, so the client may get nothing.
+    Prefetch(INodeNo),
     GetUsage,
 
     Make(Name, NewNode),

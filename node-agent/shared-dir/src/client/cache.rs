@@ -7,6 +7,7 @@ use std::{
     time::Instant,
 };
 
+use bytes::Bytes;
 use foldhash::HashMap;
 use fuser::{FileHandle, FileType, INodeNo};
 
@@ -17,6 +18,8 @@ use crate::{
 
 /// After this many new entries the cache is emptied. They take about 50 MiB, which counts against the job's memory.
 const MOST_ENTRIES: usize = 300_000;
+/// A file's contents count as one entry for each so many bytes.
+const ENTRY_SIZE: usize = 175;
 
 #[derive(Default)]
 pub struct Cache {
@@ -41,6 +44,10 @@ pub struct CachedNode {
     /// Until when the kernel may use a directory's name without asking.
     pub name_cached_until: Option<Instant>,
     pub is_removed: bool,
+    /// The directory in which the node was last looked up.
+    pub directory: Option<INodeNo>,
+    /// For a directory, how many of its small files have been read from the server.
+    pub small_reads: usize,
 }
 
 /// What the server has sent, and can invalidate.
@@ -48,6 +55,7 @@ pub struct CachedNode {
 struct ServerCopy {
     attributes: Option<Attributes>,
     input_path: Option<OsString>,
+    contents: Option<Bytes>,
     /// A directory's names. None stands for a name that is known not to exist.
     names: HashMap<OsString, Option<(INodeNo, FileType)>>,
     has_all_names: bool,
@@ -70,8 +78,14 @@ impl Cache {
             CacheEntry::Attributes { attributes, input_path } => {
                 let node = self.node(attributes.node);
                 (node.copy.attributes, node.copy.input_path) = (Some(attributes), input_path);
+                // This host's own changes bring new attributes, and no invalidation.
+                node.copy.contents = None;
                 // A file can get a name again, through a hard link that the server did not know of.
                 node.is_removed = false;
+            }
+            CacheEntry::Contents(node, bytes) => {
+                self.entries += bytes.len() / ENTRY_SIZE;
+                self.node(node).copy.contents = Some(bytes);
             }
             CacheEntry::Name(Name { directory, name }, file) => {
                 self.node(directory).copy.names.insert(name, file);
@@ -104,15 +118,40 @@ impl Cache {
         });
     }
 
-    /// While writes are on their way, the cached size and times are outdated.
     pub fn attributes(&self, node: INodeNo) -> Option<Attributes> {
-        self.nodes.get(&node).filter(|it| it.unanswered_writes == 0)?.copy.attributes
+        self.current_copy(node)?.attributes
+    }
+
+    /// Returns None unless the node is known to be a regular file.
+    pub fn file_size(&self, node: INodeNo) -> Option<u64> {
+        self.attributes(node).filter(|it| it.kind == FileType::RegularFile).map(|it| it.size)
+    }
+
+    pub fn contents(&self, node: INodeNo) -> Option<&[u8]> {
+        self.current_copy(node)?.contents.as_deref()
+    }
+
+    /// Whether this host has the node's contents in any form: prefetched, as an input, or in the kernel's cache.
+    pub fn has_contents(&self, node: INodeNo) -> bool {
+        self.contents(node).is_some()
+            || self.input_path(node).is_some()
+            || self.nodes.get(&node).is_some_and(|it| it.has_pages)
     }
 
     /// Returns the path of the local input that has the same contents as the node.
     pub fn input_path(&self, node: INodeNo) -> Option<&Path> {
-        let node = self.nodes.get(&node).filter(|it| it.unanswered_writes == 0)?;
-        node.copy.input_path.as_deref().map(Path::new)
+        self.current_copy(node)?.input_path.as_deref().map(Path::new)
+    }
+
+    /// While writes are on their way, the cached size, times and contents are outdated.
+    fn current_copy(&self, node: INodeNo) -> Option<&ServerCopy> {
+        Some(&self.nodes.get(&node).filter(|it| it.unanswered_writes == 0)?.copy)
+    }
+
+    /// Returns the nodes that the directory is known to contain.
+    pub fn children(&self, directory: INodeNo) -> impl Iterator<Item = INodeNo> {
+        let names = self.nodes.get(&directory).into_iter().flat_map(|it| it.copy.names.values());
+        names.flatten().map(|&(node, _)| node)
     }
 
     pub fn name(&self, directory: INodeNo, name: &OsStr) -> CachedName {

@@ -6,6 +6,7 @@ mod kernel;
 mod locking;
 mod names;
 mod open_files;
+mod prefetch;
 mod session;
 
 use std::{fs::File, io, os::fd::OwnedFd, sync::Arc};

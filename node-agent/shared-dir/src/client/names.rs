@@ -25,7 +25,9 @@ pub fn look_up(state: &mut State, name: Name, reply: ReplyEntry) {
         CachedName::Exists(node) => state.with_attributes(node, move |state, found| {
             // The name may have changed while the attributes were fetched.
             match state.cache.name(name.directory, &name.name) {
-                CachedName::Exists(now) if now == node => reply_to_lookup(state, found, reply),
+                CachedName::Exists(now) if now == node => {
+                    reply_to_lookup(state, name.directory, found, reply)
+                }
                 _ => ask_server(state, name, reply),
             }
         }),
@@ -34,12 +36,21 @@ pub fn look_up(state: &mut State, name: Name, reply: ReplyEntry) {
 }
 
 fn ask_server(state: &mut State, name: Name, reply: ReplyEntry) {
-    state.request(Operation::Lookup(name), |state, answer| {
-        reply_to_lookup(state, attributes_in(answer), reply);
+    let parent = name.directory;
+    state.request(Operation::Lookup(name), move |state, answer| {
+        reply_to_lookup(state, parent, attributes_in(answer), reply);
     });
 }
 
-fn reply_to_lookup(state: &mut State, found: Result<Attributes, Errno>, reply: ReplyEntry) {
+fn reply_to_lookup(
+    state: &mut State,
+    parent: INodeNo,
+    found: Result<Attributes, Errno>,
+    reply: ReplyEntry,
+) {
+    if let Ok(found) = found {
+        state.cache.node(found.node).directory = Some(parent);
+    }
     let mut lifetime = Duration::ZERO;
     if let Some(directory) = found.ok().filter(Attributes::is_directory) {
         lifetime = DIRECTORY_NAME_LIFETIME;

@@ -9,7 +9,10 @@ use bytes::Bytes;
 use fuser::{Errno, FileHandle, FopenFlags, INodeNo, ReplyData, ReplyEmpty, ReplyOpen, ReplyWrite};
 use rustix::fs::{Access, Mode, OFlags, openat};
 
-use super::session::{State, error_in};
+use super::{
+    prefetch,
+    session::{State, error_in},
+};
 use crate::{
     disk,
     messages::{OpenFile, Operation, Output, ToServer, WriteSource},
@@ -76,10 +79,18 @@ pub fn read(
     if let Some(Ok(bytes)) = read_input(state, file.node, offset, size) {
         return reply.data(&bytes);
     }
+    if let Some(contents) = state.cache.contents(file.node) {
+        let rest =
+            usize::try_from(offset).ok().and_then(|it| contents.get(it..)).unwrap_or_default();
+        return reply.data(&rest[..rest.len().min(size as usize)]);
+    }
     state.request(Operation::Read { file, offset, size, fills_cache }, |_, answer| match answer {
         Ok(Output::Bytes(bytes)) => reply.data(&bytes),
         other => reply.error(error_in(other)),
     });
+    if fills_cache && offset == 0 {
+        prefetch::after_read(state, file.node);
+    }
 }
 
 /// Reads from this host's own copy, if the node is an input that no host has changed.

@@ -6,12 +6,13 @@
 use std::{ffi::OsString, fs::File, io};
 
 use fuser::{FileHandle, INodeNo};
+use rustix::fs::OFlags;
 
 use super::{leases::Caller, nodes::Nodes, outbox::Outbox};
 use crate::{
     attributes::Attributes,
     disk,
-    messages::{CacheEntry, Change, Name, ToClient},
+    messages::{CacheEntry, Change, LARGEST_PREFETCH, Name, ToClient},
 };
 
 /// A lookup in a directory with at most this many names sends them all, which saves a round trip for each later lookup.
@@ -124,6 +125,14 @@ impl<'a> ClientCaches<'a> {
 
     pub fn offer_empty_listing(&mut self, node: INodeNo) -> io::Result<()> {
         self.offer(node, CacheEntry::AllNames(node))
+    }
+
+    /// Offers nothing if the file has grown too large.
+    pub fn offer_contents(&mut self, node: INodeNo) -> io::Result<()> {
+        let file = disk::open(&self.nodes.find(node)?, OFlags::RDONLY)?;
+        let size = u32::try_from(file.metadata()?.len()).ok();
+        let Some(size) = size.filter(|&it| it <= LARGEST_PREFETCH) else { return Ok(()) };
+        self.offer(node, CacheEntry::Contents(node, disk::read(&file, 0, size)?))
     }
 
     /// Reads a node's attributes from the disk, and offers them.

@@ -56,6 +56,9 @@ impl Execution<'_> {
             Operation::Read { file, offset, size, fills_cache } => {
                 self.read(file, offset, size, fills_cache)
             }
+            Operation::Prefetch(node) => {
+                Ok(self.caches.offer_contents(node).map(|()| Output::Done)?)
+            }
             Operation::GetUsage => {
                 Ok(Output::Usage(disk::usage(&self.caches.nodes.find(INodeNo::ROOT)?)?))
             }

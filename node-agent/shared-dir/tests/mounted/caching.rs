@@ -17,6 +17,21 @@ fn files_that_no_host_changes_are_read_again_without_a_request() {
 }
 
 #[test]
+fn small_files_are_fetched_ahead_and_still_show_every_change() {
+    gang::with(|gang| {
+        gang.shell(0, "for name in a b c same grown emptied own-write own-truncation; do printf old >$name; done");
+        assert_eq!(gang.shell(1, "cat a b c"), "oldoldold");
+        gang.flush().unwrap();
+        assert_eq!(gang.requests(1, || assert_eq!(gang.read(1, "same"), "old")), 0);
+
+        gang.shell(2, "printf er >>grown; : >emptied");
+        gang.shell(1, "printf new | dd of=own-write conv=notrunc; truncate -s 1 own-truncation");
+        let names = ["grown", "emptied", "own-write", "own-truncation"];
+        assert_eq!(names.map(|name| gang.read(1, name)), ["older", "", "new", "o"]);
+    });
+}
+
+#[test]
 fn a_new_file_costs_one_request_and_one_for_each_write() {
     gang::with(|gang| {
         fs::create_dir(gang.on(1, "new")).unwrap();
