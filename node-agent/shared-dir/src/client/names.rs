@@ -26,7 +26,7 @@ pub fn look_up(state: &mut State, name: Name, reply: ReplyEntry) {
             // The name may have changed while the attributes were fetched.
             match state.cache.name(name.directory, &name.name) {
                 CachedName::Exists(now) if now == node => {
-                    reply_to_lookup(state, name.directory, found, reply)
+                    reply_to_lookup(state, name.directory, found, reply);
                 }
                 _ => ask_server(state, name, reply),
             }
