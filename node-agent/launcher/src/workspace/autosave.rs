@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use gleaner_files::{Entry, FileFilter, Kind, LeftOut, Name, Stamp, Tree};
 use gleaner_protocol::files::HostRequest;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{Sharing, Workspace, outputs};
 use crate::{
@@ -16,6 +16,8 @@ use crate::{
 const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
 /// The pause after a save is this many times as long as the save, which leaves most of the link and the disk to the job.
 const PAUSE_FACTOR: u32 = 4;
+/// The longest wait for the other hosts' writes. A host that is silent may have been lost, and then this save is one of the last.
+const FLUSH_LIMIT: Duration = Duration::from_millis(500);
 
 /// The files that the store has, each with its stamp from before it was read. An input has no stamp until then.
 type Saved = BTreeMap<Name, (Option<Stamp>, Entry)>;
@@ -31,7 +33,8 @@ pub async fn run(
     let filter = Arc::new(filter);
     let mut saved = inputs.into_iter().map(|(name, entry)| (name, (None, entry))).collect();
     loop {
-        gate.granted().await;
+        // Saving goes on while the job is paused for another host, since such a pause often ends the attempt.
+        gate.until(|state| state.agent).await;
         let began = Instant::now();
         report(save(workspace, &filter, &mut saved).await.err().map(|cause| cause.to_string()));
         sleep(SHORTEST_PAUSE.max(began.elapsed() * PAUSE_FACTOR)).await;
@@ -46,7 +49,7 @@ async fn save(
 ) -> anyhow::Result<()> {
     // One lost write is no reason to stop saving.
     let flushed = match workspace.sharing {
-        Sharing::Server(service) => service.flush().await,
+        Sharing::Server(service) => timeout(FLUSH_LIMIT, service.flush()).await.unwrap_or(Ok(())),
         Sharing::Client | Sharing::None => Ok(()),
     };
     let (dir, filter, mut next) = (workspace.dir.clone(), filter.clone(), saved.clone());
