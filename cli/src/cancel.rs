@@ -1,17 +1,13 @@
 //! `gleaner cancel`: ending jobs, and giving up reservations.
 
-use std::time::Duration;
-
 use anyhow::{Context, ensure};
 use futures::{StreamExt, stream};
 use gleaner_crds::{HarvestJob, VirtualCluster};
 use kube::{
     Api, Client,
     api::{DeleteParams, Patch, PatchParams},
-    runtime::wait::await_condition,
 };
 use serde_json::json;
-use tokio::time::timeout;
 
 use crate::{
     connection::describe_error,
@@ -23,7 +19,6 @@ use crate::{
 };
 
 const CONCURRENCY: usize = 8;
-const STORE_TIMEOUT: Duration = Duration::from_mins(1);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -92,17 +87,15 @@ async fn cancel_reservation(
     let cluster = clusters.get_opt(name).await.map_err(describe_error)?;
     let cluster = cluster
         .with_context(|| format!("namespace {namespace} has no job or reservation {name}"))?;
-    let (jobs, shell) =
-        (Api::namespaced(client.clone(), namespace), session::shell_job_name(&cluster));
+    let (jobs, shell) = (Api::namespaced(client.clone(), namespace), session::shell_job_name(name));
     let (found, mut files) = (jobs.get_opt(&shell).await.map_err(describe_error)?, String::new());
     if let Some(job) = found.filter(|job| session::is_shell_job_of(job, &cluster)) {
         if !job.phase().is_final() {
             end(&jobs, &shell).await?;
         }
-        let has_ended = |job: Option<&HarvestJob>| job.is_none_or(|job| job.phase().is_final());
-        let ended = timeout(STORE_TIMEOUT, await_condition(jobs, &shell, has_ended)).await.with_context(
-            || format!("{shell} has not stored its files yet; try again, or discard them with: kubectl delete virtualcluster {name}"),
-        )??;
+        let advice =
+            format!("try again, or discard them with: kubectl delete virtualcluster {name}");
+        let ended = session::wait_until_stored(jobs, &shell, &advice).await?;
         let outputs = ended.and_then(|job| job.status?.files.outputs);
         if outputs.is_some_and(|outputs| outputs.amount.files > 0) {
             files = format!(" `gleaner fetch {shell} DIR` downloads its files.");

@@ -13,11 +13,12 @@ use crate::{
     connection::get_opt,
     name::JobName,
     output::{note, say},
+    session,
 };
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The HarvestJob's name
+    /// The name of the job, or of a reservation in which you have used a shell
     job: JobName,
     /// The destination folder. If a file of yours would be lost, it is kept, and the job's file is saved as NAME.JOB
     dir: PathBuf,
@@ -36,12 +37,16 @@ pub struct GetOptions {
 
 pub async fn run(client: Client, Options { job, dir, checkpoint }: &Options) -> anyhow::Result<()> {
     let (name, namespace) = (job.resolve(&client).await?, client.default_namespace());
-    let found = get_opt::<HarvestJob>(&client, &name).await?;
+    let mut found = get_opt::<HarvestJob>(&client, &name).await?;
+    if found.is_none() {
+        found =
+            get_opt(&client, &session::shell_job_name(&name)).await?.filter(session::is_shell_job);
+    }
     let job = found.with_context(|| {
         format!("namespace {namespace} has no HarvestJob {name}; for a deleted job's outputs, use `gleaner ls` and `gleaner get`")
     })?;
     let Some(id) = *checkpoint else { return say(download_outputs(client, &job, dir).await?) };
-    let page = |after| UserRequest::CheckpointFiles { job: name.clone(), id, after };
+    let page = |after| UserRequest::CheckpointFiles { job: job.name_any(), id, after };
     say(download_pages(client, (&job, false), dir, page).await?.0)
 }
 

@@ -7,4 +7,4 @@ pub mod shell;
 mod shell_job;
 mod terminal;
 
-pub use shell_job::{is_shell_job_of, shell_job_name};
+pub use shell_job::{is_shell_job, is_shell_job_of, shell_job_name, wait_until_stored};

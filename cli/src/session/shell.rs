@@ -68,7 +68,7 @@ pub async fn run(client: Client, Options { target, command }: &Options) -> anyho
     } else if code.as_ref().is_ok_and(|&code| code != KILLED) {
         if session.end().is_some() {
             note(format_args!(
-                "the hosts and their files stay{until}; to end sooner, run: gleaner cancel {name}"
+                "the hosts keep your files{until}; to download the files, now or later, run: gleaner fetch {name} DIR"
             ));
         }
     } else {

@@ -1,14 +1,15 @@
 //! The job that holds a reservation's hosts for `gleaner shell` and `gleaner exec`.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use gleaner_crds::{Grant, HarvestJob, Input, JobPhase, VirtualCluster};
 use gleaner_files::Name;
 use gleaner_protocol::layout::SESSION;
 use jiff::{SignedDuration, Timestamp};
-use kube::{Api, Client, ResourceExt};
+use kube::{Api, Client, ResourceExt, runtime::wait::await_condition};
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use crate::{
     connection::describe_error,
@@ -24,6 +25,8 @@ pub const OWNER_LABEL: &str = "gleaner.dev/session";
 const INPUTS_ANNOTATION: &str = "gleaner.dev/session-inputs";
 /// The shell job ends this long before its cluster, to leave time for storing its files.
 const UPLOAD_MARGIN: SignedDuration = SignedDuration::from_secs(15);
+/// How long a cancelled shell job may take to store its files.
+const STORE_TIMEOUT: Duration = Duration::from_mins(1);
 /// The fields of the settings file that apply to a shell job.
 const DEFAULTS: [&str; 11] = [
     "image",
@@ -50,9 +53,12 @@ pub struct ShellFlags {
     pub input: Vec<PathBuf>,
 }
 
-/// Returns the name of the cluster's shell job.
-pub fn shell_job_name(cluster: &VirtualCluster) -> String {
-    format!("{}-shell", cluster.name_any())
+pub fn shell_job_name(reservation: &str) -> String {
+    format!("{reservation}-shell")
+}
+
+pub fn is_shell_job(job: &HarvestJob) -> bool {
+    job.labels().contains_key(OWNER_LABEL)
 }
 
 pub fn is_shell_job_of(job: &HarvestJob, cluster: &VirtualCluster) -> bool {
@@ -70,13 +76,17 @@ pub async fn ensure_shell_job(
     (cluster, grant): &(VirtualCluster, Grant),
     flags: &ShellFlags,
 ) -> anyhow::Result<String> {
-    let (name, jobs) =
-        (shell_job_name(cluster), Api::<HarvestJob>::default_namespaced(client.clone()));
+    let (name, jobs) = (
+        shell_job_name(&cluster.name_any()),
+        Api::<HarvestJob>::default_namespaced(client.clone()),
+    );
     let end = grant.ends_at.0 - UPLOAD_MARGIN;
     ensure!(Timestamp::now() < end, "the reservation {} is about to end", cluster.name_any());
-    let existing = jobs.get_opt(&name).await.map_err(describe_error)?;
-    let is_shell = |job: &HarvestJob| job.labels().contains_key(OWNER_LABEL);
-    ensure!(existing.iter().all(is_shell), "another job has the name {name}");
+    let mut existing = jobs.get_opt(&name).await.map_err(describe_error)?;
+    ensure!(existing.iter().all(is_shell_job), "another job has the name {name}");
+    if existing.as_ref().is_some_and(|job| job.spec.cancel) {
+        existing = wait_until_stored(jobs.clone(), &name, "try again").await?;
+    }
 
     let mut manifest = json!({
         "apiVersion": "gleaner.dev/v1", "kind": "HarvestJob",
@@ -119,6 +129,17 @@ pub async fn ensure_shell_job(
         }
         _ => Err(error),
     }
+}
+
+/// Waits until a cancelled shell job has ended, and returns it. `advice` ends the error if that takes too long.
+pub async fn wait_until_stored(
+    jobs: Api<HarvestJob>,
+    name: &str,
+    advice: &str,
+) -> anyhow::Result<Option<HarvestJob>> {
+    let has_ended = |job: Option<&HarvestJob>| job.is_none_or(|job| job.phase().is_final());
+    let ended = timeout(STORE_TIMEOUT, await_condition(jobs, name, has_ended)).await;
+    Ok(ended.with_context(|| format!("{name} has not stored its files yet; {advice}"))??)
 }
 
 impl ShellFlags {

@@ -1,6 +1,6 @@
 //! `gleaner reserve`, `shell` and `exec`, from a user who may only edit one namespace.
 
-use gleaner_e2e::{Campus, Laptop, Terminal, after, eventually, lines};
+use gleaner_e2e::{Campus, Laptop, Terminal, after, eventually, lab, lines};
 use serde_json::json;
 
 #[test]
@@ -95,8 +95,17 @@ fn a_shells_files_can_be_fetched_meanwhile_and_outlast_the_loss_of_its_desktops(
 
     // A new shell job starts from the files of the last one, and can add to them.
     laptop.run("gleaner cancel class-shell").ok();
-    job.reaches(&json!({"phase": "Cancelled"}));
     laptop.write("more", "added");
     let again = laptop.run("gleaner shell class --input more -- cat copy/later more case/mesh");
     assert_eq!(again.ok(), "edited\naddedgiven");
+
+    // The first host still saves while another host is silent.
+    let other = &campus.job("class-shell").runs(1)[1];
+    laptop.run("gleaner shell class -- touch last").ok();
+    campus.afterwards(lab(&format!("plug {other}")));
+    lab(&format!("unplug {other}")).ok();
+    eventually("the last file is saved", || {
+        laptop.run("gleaner fetch class final").output();
+        laptop.path("final/last").exists()
+    });
 }
