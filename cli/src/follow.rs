@@ -189,7 +189,7 @@ fn describe_change(before: &HarvestJobStatus, now: &HarvestJobStatus) -> Option<
                 None if now.files.checkpoint.is_some() || is_sweep => {
                     "its stored progress".to_owned()
                 }
-                None => "its beginning".to_owned(),
+                None => return Some(format!("has started again on {}.", hosts())),
             };
             format!("has resumed on {}, from {from}.", hosts())
         }
@@ -253,7 +253,7 @@ mod tests {
             "is paused. Paused.",
             "has resumed.",
             "is interrupted. OwnerReturned.",
-            "has resumed on 1 host (a), from its beginning.",
+            "has started again on 1 host (a).",
         ];
         assert_eq!(told, expected);
     }

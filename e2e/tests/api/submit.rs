@@ -17,7 +17,7 @@ fn waiting_tells_of_the_start_an_interruption_and_the_new_start_and_ends_as_the_
     terminal.shows(&format!("long has started on 1 host ({desk})."));
     campus.login(&desk);
     terminal.shows("long is interrupted.");
-    terminal.shows("long has resumed on 1 host");
+    terminal.shows("long has started again on 1 host");
     terminal.types("\x03");
     terminal.shows("long is not cancelled");
 

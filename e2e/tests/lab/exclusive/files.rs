@@ -32,7 +32,13 @@ fn a_program_and_its_data_reach_six_hosts_from_one_copy_and_nothing_stays_on_the
     let mebibytes: Vec<_> =
         carried().iter().zip(before).map(|(now, then)| (now - then) >> 20).collect();
     assert!(mebibytes.iter().all(|amount| (24..30).contains(amount)), "{mebibytes:?}");
-    assert!(status["message"].as_str().unwrap().contains("differ, such as \"who\""), "{status}");
+    assert!(
+        status["message"]
+            .as_str()
+            .unwrap()
+            .contains("different versions of 1 path, such as \"who\""),
+        "{status}"
+    );
 
     laptop.fetch(&job).ok();
     assert!(

@@ -141,7 +141,10 @@ fn standing_cluster(request: Request<'_>, problem: ClusterProblem) -> (&'static 
         }
         ClusterProblem::EndsFirst => (
             "NoTimeLeft",
-            "Its VirtualCluster will end before this job can start, unless other jobs in it finish early.".into(),
+            format!(
+                "Its VirtualCluster {name} has too few free hosts. \
+                The job can start only if another job in it finishes early, or a lost desktop is replaced."
+            ),
         ),
     }
 }

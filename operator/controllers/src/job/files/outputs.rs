@@ -118,6 +118,6 @@ fn describe(delivery: &Delivery, hosts: usize, end: &mut End) {
     }
     if let Some(first) = contested.first() {
         let paths = count(contested.len(), "path");
-        end.note(&format!("The hosts' copies of {paths} differ, such as {first:?}. The later hosts' copies are in gleaner-host-N."));
+        end.note(&format!("The hosts wrote different versions of {paths}, such as {first:?}. The first version has that name, and each other is in a folder gleaner-host-N."));
     }
 }
