@@ -95,7 +95,7 @@ async fn cancel_reservation(
         }
         let advice =
             format!("try again, or discard them with: kubectl delete virtualcluster {name}");
-        let ended = session::wait_until_stored(jobs, &shell, &advice).await?;
+        let ended = Box::pin(session::wait_until_stored(jobs, &shell, &advice)).await?;
         let outputs = ended.and_then(|job| job.status?.files.outputs);
         if outputs.is_some_and(|outputs| outputs.amount.files > 0) {
             files = format!(" `gleaner fetch {shell} DIR` downloads its files.");

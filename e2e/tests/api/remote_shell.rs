@@ -63,8 +63,8 @@ fn a_capture_does_not_wait_for_a_remote_shell_to_end() {
 fn a_job_that_kills_all_its_other_processes_can_still_start_more() {
     let campus = Campus::with_stand_ins();
     let cleanup = json!({"command": ["echo", "cleaned"]});
-    let script =
-        "kill -9 -1; until gleaner-rsh host-0 echo started 2>/dev/null; do sleep 0.1; done; exit 3";
+    // The spawner answers in order, so after the first remote shell it has told the launcher that the command has started.
+    let script = "gleaner-rsh host-0 true; kill -9 -1; until gleaner-rsh host-0 echo started 2>/dev/null; do sleep 0.1; done; exit 3";
     let job = campus.script("killer", json!({"cleanup": cleanup}), script);
     job.fails("NonZeroExit", "code 3");
     assert_eq!(job.logs(), "started\ncleaned");

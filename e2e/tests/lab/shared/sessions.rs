@@ -1,7 +1,6 @@
 //! `gleaner reserve`, `shell` and `exec`, from a user who may only edit one namespace.
 
 use gleaner_e2e::{Campus, Laptop, Terminal, after, eventually, lab, lines};
-use serde_json::json;
 
 #[test]
 fn a_class_reserves_hosts_and_runs_mpi_from_a_real_terminal() {
