@@ -6,18 +6,20 @@
 use std::{
     fs::{self, File},
     io::{Read, Seek, Write},
-    thread::sleep,
-    time::Duration,
+    os::fd::OwnedFd,
 };
 
 use anyhow::Context;
 use gleaner_protocol::setup::FILE_SERVICE_NAME;
-use rustix::process::Signal;
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    process::{Pid, PidfdFlags, Signal, pidfd_open},
+};
 
 use crate::{kernel_files::KernelFiles, mounts, pod::Pod};
 
 /// The kernel reports only the end of a whole process, and not that of its main thread.
-const CHECK_INTERVAL: Duration = Duration::from_millis(200);
+const CHECK_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
 
 /// Returns at once for a pod without shared directories, and otherwise when it has aborted the mounts.
 pub fn run(pod: &Pod) -> anyhow::Result<()> {
@@ -40,16 +42,28 @@ pub fn run(pod: &Pod) -> anyhow::Result<()> {
         fs::read(format!("/proc/{pid}/comm"))
             .is_ok_and(|name| name.trim_ascii() == FILE_SERVICE_NAME.to_bytes())
     };
-    let service =
-        children.split_whitespace().find(is_service).map(|pid| format!("/proc/{pid}/status"));
+    let (services, others): (Vec<_>, Vec<_>) = children.split_whitespace().partition(is_service);
+    let service = services.first().map(|pid| format!("/proc/{pid}/status"));
+    // The launcher's other child is the spawner. It exits as soon as the pod is killed, which cuts the wait short.
+    let mut spawner = others
+        .first()
+        .and_then(|pid| pidfd_open(Pid::from_raw(pid.parse().ok()?)?, PidfdFlags::empty()).ok());
     if let (Some(Ok(mut service)), Ok(mut launcher)) =
         (service.map(File::open), File::open(pod.proc_file("status")))
     {
         while lives(&mut service) && lives(&mut launcher) {
-            sleep(CHECK_INTERVAL);
+            wait_for_next_check(&mut spawner);
         }
     }
     Ok(abort_files.into_iter().try_for_each(|mut file| file.write_all(b"1"))?)
+}
+
+/// Returns early if the process behind this pidfd exits, and then forgets that process.
+fn wait_for_next_check(process: &mut Option<OwnedFd>) {
+    let mut exit: Vec<_> = process.iter().map(|it| PollFd::new(it, PollFlags::IN)).collect();
+    if poll(&mut exit, Some(&CHECK_INTERVAL)).is_ok_and(|ready| ready > 0) {
+        *process = None;
+    }
 }
 
 /// Returns the name of a shared directory's folder in fusectl, which is the minor number of its device.
